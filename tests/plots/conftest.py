@@ -1,0 +1,1 @@
+from tests.plots.figures import figures  # noqa: F401
