@@ -1,0 +1,1 @@
+_base_ = ["bace_fedavg.py", "_base_/pooled.py"]

@@ -1,0 +1,3 @@
+_base_ = "_base_/classification.py"
+
+datamodule = dict(dataset=dict(type="MoleculeNet", name="bbbp"))

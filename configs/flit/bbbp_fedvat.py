@@ -1,0 +1,3 @@
+_base_ = "bbbp_flitplus.py"
+
+trainer = dict(type="FedVATTrainer")

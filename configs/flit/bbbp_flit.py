@@ -1,0 +1,3 @@
+_base_ = "bbbp_fedavg.py"
+
+trainer = dict(type="FLITTrainer")

@@ -1,0 +1,4 @@
+_base_ = "_base_/classification.py"
+
+datamodule = dict(dataset=dict(type="MoleculeNet", name="clintox"))
+model = dict(num_outputs=2)

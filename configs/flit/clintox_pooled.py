@@ -1,0 +1,1 @@
+_base_ = ["clintox_fedavg.py", "_base_/pooled.py"]

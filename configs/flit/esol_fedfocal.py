@@ -1,0 +1,3 @@
+_base_ = "esol_fedavg.py"
+
+trainer = dict(type="FedFocalTrainer")

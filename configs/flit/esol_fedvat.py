@@ -1,0 +1,3 @@
+_base_ = "esol_flitplus.py"
+
+trainer = dict(type="FedVATTrainer")

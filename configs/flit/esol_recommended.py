@@ -1,0 +1,1 @@
+_base_ = ["esol_fedavg.py", "_base_/recommended.py"]

@@ -1,0 +1,3 @@
+_base_ = "freesolv_fedavg.py"
+
+trainer = dict(type="FedFocalTrainer")

@@ -1,0 +1,3 @@
+_base_ = "freesolv_fedavg.py"
+
+federation = dict(proximal_mu=0.01)

@@ -1,0 +1,3 @@
+_base_ = "freesolv_flitplus.py"
+
+trainer = dict(type="FedVATTrainer")

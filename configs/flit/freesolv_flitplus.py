@@ -1,0 +1,4 @@
+_base_ = "freesolv_fedavg.py"
+
+# The published weight of 1 makes the model underfit: see docs/flit.md.
+trainer = dict(type="FLITPlusTrainer", reweight=dict(vat_weight=0.01))

@@ -1,0 +1,3 @@
+_base_ = "_base_/regression.py"
+
+datamodule = dict(dataset=dict(type="MoleculeNet", name="lipophilicity"))

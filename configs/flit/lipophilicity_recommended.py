@@ -1,0 +1,1 @@
+_base_ = ["lipophilicity_fedavg.py", "_base_/recommended.py"]

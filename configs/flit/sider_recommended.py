@@ -1,0 +1,1 @@
+_base_ = ["sider_fedavg.py", "_base_/recommended.py"]

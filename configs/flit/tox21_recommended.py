@@ -1,0 +1,1 @@
+_base_ = ["tox21_fedavg.py", "_base_/recommended.py"]
