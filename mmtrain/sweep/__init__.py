@@ -1,0 +1,1 @@
+"""`mmtrain sweep`: plan the runs, check them, run them, and compare the settings."""
