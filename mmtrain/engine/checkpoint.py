@@ -10,7 +10,6 @@ from typing import Any
 
 import numpy as np
 import torch
-from lightning.pytorch import LightningModule
 
 from mmtrain.errors import DataError, RunError
 from mmtrain.files import atomic_path
@@ -75,17 +74,10 @@ def is_ours(content: Any) -> bool:
 
 def read_checkpoint(path: str | Path) -> dict[str, Any]:
     """A checkpoint that mmtrain wrote."""
-    checkpoint = read_tensors(Path(path))
+    checkpoint = read_tensors(Path(path).expanduser())
     if not is_ours(checkpoint):
         raise DamagedCheckpoint(f"{path} was not written by mmtrain. To start from its weights, use load_from.")
     return checkpoint
-
-
-def load_trainer(path: str | Path) -> LightningModule:
-    """The trained trainer in a checkpoint, built from the config that it holds, in eval mode."""
-    from mmtrain.engine.stored import stored_trainer  # it builds on this module
-
-    return stored_trainer(Path(path))
 
 
 def _plain(value: Any, where: str) -> Any:

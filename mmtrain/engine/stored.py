@@ -29,7 +29,8 @@ def portable_config(checkpoint: Mapping[str, Any], overrides: Iterable[str] = ()
     return cfg
 
 
-def stored_trainer(path: Path) -> LightningModule:
+def load_trainer(path: str | Path) -> LightningModule:
+    """The trained trainer in a checkpoint, built from the config that it holds, in eval mode."""
     checkpoint = read_checkpoint(path)
     cfg = translate(portable_config(checkpoint))
     with scope_of(cfg):

@@ -12,8 +12,8 @@ from pathlib import Path
 import pytest
 import torch
 
-from mmtrain.engine.checkpoint import load_trainer
 from mmtrain.engine.run_folder import RunFolder
+from mmtrain.engine.stored import load_trainer
 from tests.toy import ToyData, assert_same_run, hard_config, records, write_config
 
 ROOT = Path(__file__).parents[2]

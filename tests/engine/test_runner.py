@@ -8,7 +8,7 @@ from torch.utils.data import DataLoader, IterableDataset, random_split
 
 from mmtrain import BaseTrainer, Config, Runner
 from mmtrain.cli import main
-from mmtrain.engine.checkpoint import load_trainer
+from mmtrain.engine.stored import load_trainer
 from mmtrain.errors import ConfigError, DataError
 from mmtrain.registry import DATAMODULES, DATASETS, TRAINERS
 from tests.toy import ToyData, ToyNet, assert_same_run, records, stored, toy_config, train, write_config

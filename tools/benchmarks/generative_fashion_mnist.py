@@ -15,7 +15,7 @@ import numpy as np
 import torch
 
 from mmtrain import Config, Runner
-from mmtrain.engine.checkpoint import load_trainer
+from mmtrain.engine.stored import load_trainer
 from mmtrain.plugins.generative import FrechetDistance
 from mmtrain.plugins.generative.pixels import to_uint8
 from mmtrain.plugins.vision import FashionMNIST

@@ -8,6 +8,7 @@ from typing import Any, Self
 import torch
 from torch import Tensor, nn
 
+from mmtrain.engine.stored import load_trainer
 from mmtrain.errors import ConfigError, Mistake, at_key, suggest
 from mmtrain.plugins.attack.outputs import AttackOutputs, round_to_uint8
 from mmtrain.registry import MODELS
@@ -18,12 +19,10 @@ Classifier = Mapping[str, Any] | nn.Module
 @MODELS.register_module()
 def TrainedModel(checkpoint: str | Path) -> nn.Module:
     """The model of an mmtrain checkpoint, with its weights."""
-    from mmtrain.engine.checkpoint import load_trainer
-
     if not Path(checkpoint).expanduser().is_file():
         message = f"There is no file {checkpoint}. Train the classifier first, or name its checkpoint."
         raise ConfigError(Mistake(message, "checkpoint"))
-    return load_trainer(Path(checkpoint).expanduser()).get_submodule("model")
+    return load_trainer(checkpoint).get_submodule("model")
 
 
 class FrozenClassifier(nn.Module):

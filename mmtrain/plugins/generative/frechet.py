@@ -10,6 +10,7 @@ import torch
 from torch import Tensor, nn
 from torchmetrics.image.fid import FrechetInceptionDistance
 
+from mmtrain.engine.stored import load_trainer
 from mmtrain.errors import ConfigError, DataError, Mistake, at_key
 from mmtrain.plugins.generative.checks import require_shape
 from mmtrain.registry import METRICS, MODELS
@@ -101,12 +102,10 @@ class _Features(nn.Module):
 
 class _ClassifierFeatures(_Features):
     def __init__(self, checkpoint: str | os.PathLike) -> None:
-        from mmtrain.engine.checkpoint import load_trainer
-
         if not Path(checkpoint).expanduser().is_file():
             raise ConfigError(Mistake(f"{checkpoint} is neither 'inception' nor a checkpoint that exists."))
         with seeded("features"):  # leave the run's generators alone
-            model: Any = load_trainer(Path(checkpoint).expanduser()).model
+            model: Any = load_trainer(Path(checkpoint)).model
         layers = [name for name, layer in model.named_modules() if isinstance(layer, nn.Linear) and name]
         if not layers:
             raise DataError(f"{checkpoint}: its model has no linear layer to take the features from.")

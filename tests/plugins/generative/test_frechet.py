@@ -5,7 +5,7 @@ import torch
 from torch import nn
 from torchmetrics.image import fid
 
-from mmtrain.engine.checkpoint import load_trainer
+from mmtrain.engine.stored import load_trainer
 from mmtrain.errors import ConfigError
 from mmtrain.plugins.generative import FrechetDistance, frechet
 from tests.plugins.generative.helpers import ACCELERATOR
