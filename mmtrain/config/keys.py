@@ -23,6 +23,11 @@ BUILT_OBJECTS = ("model", "data_preprocessor", "trainer", "datamodule", *LOADERS
 IGNORED = ("log_level", "log_processor", "experiment_name")
 
 
+def natural_command(cfg: Any) -> str:
+    """What a config is for: "train", or "test" if it only evaluates."""
+    return "train" if any(map(cfg.get, ("train_cfg", "optim_wrapper", "train_dataloader"))) else "test"
+
+
 def meant_key(name: str, value: Any) -> str | None:
     """The key that `name` is a slip of the pen for: a letter or two off, with a value that would suit it."""
     if name in KNOWN or name.startswith("_"):

@@ -21,7 +21,7 @@ from mmtrain.registry import DATAMODULES, HOOKS, MODELS, TRAINERS
 
 DEFAULT_HOOKS = {"logger": "LoggerHook", "param_scheduler": "ParamSchedulerHook", "checkpoint": "CheckpointHook"}
 # mmengine's, which cannot be imported without cv2.
-PRIORITIES = {
+_PRIORITIES = {
     "HIGHEST": 0,
     "VERY_HIGH": 10,
     "HIGH": 30,
@@ -121,6 +121,14 @@ def build_hooks(cfg: Config, module: LightningModule) -> list[Callback]:
     return [hook for _, hook in sorted(ranked, key=lambda pair: pair[0])]
 
 
+def priority_number(priority: Any) -> int:
+    """A hook's priority, given as a name, a number or mmengine's `Priority`. The lowest number runs first."""
+    number = _PRIORITIES.get(priority.upper()) if isinstance(priority, str) else getattr(priority, "value", priority)
+    if not isinstance(number, int):
+        raise ConfigError(Mistake(f"There is no priority {priority!r}.{suggest(priority, _PRIORITIES)}", "priority"))
+    return number
+
+
 def _build_hook(hook: Any) -> tuple[int, Callback]:
     priority = None
     if isinstance(hook, Mapping):
@@ -128,11 +136,7 @@ def _build_hook(hook: Any) -> tuple[int, Callback]:
         hook = HOOKS.build({key: value for key, value in hook.items() if key != "priority"})
     if not isinstance(hook, Callback):
         raise ConfigError(f"{type(hook).__name__} is no hook: derive it from lightning.Callback.")
-    priority = getattr(hook, "priority", "NORMAL") if priority is None else priority
-    number = PRIORITIES.get(priority.upper()) if isinstance(priority, str) else getattr(priority, "value", priority)
-    if not isinstance(number, int):
-        raise ConfigError(Mistake(f"There is no priority {priority!r}.{suggest(priority, PRIORITIES)}", "priority"))
-    return number, hook
+    return priority_number(getattr(hook, "priority", "NORMAL") if priority is None else priority), hook
 
 
 def _collating(data: Any, module: LightningModule) -> Any:

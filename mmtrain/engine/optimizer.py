@@ -1,6 +1,6 @@
 """The config's `optim_wrapper`: the optimizer, clipping and accumulation."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from copy import deepcopy
 from typing import Any
 
@@ -16,6 +16,15 @@ from mmtrain.registry import OPTIM_WRAPPER_CONSTRUCTORS, OPTIMIZERS
 _CLIPPERS: dict[str, Any] = {"norm": nn.utils.clip_grad_norm_, "value": nn.utils.clip_grad_value_}
 
 
+def clipping(clip_grad: Mapping[str, Any]) -> tuple[Callable[..., Any], dict[str, Any]]:
+    """torch's function for a `clip_grad`, and its arguments."""
+    arguments = dict(clip_grad)
+    kind = str(arguments.pop("type", "norm"))
+    if kind not in _CLIPPERS:
+        raise ConfigError(Mistake(f"There is no clipping by {kind!r}.{suggest(kind, _CLIPPERS)}", "type"))
+    return _CLIPPERS[kind], arguments
+
+
 class OptimSettings:
     """Builds optimizers as mmengine does, but leaves stepping them to the caller."""
 
@@ -25,11 +34,8 @@ class OptimSettings:
         self.accumulate = require_count("accumulative_counts", optim_wrapper.get("accumulative_counts", 1))
         self._optimizer = dict(optim_wrapper["optimizer"])
         self._paramwise = optim_wrapper.get("paramwise_cfg") or {}
-        self._clip = dict(optim_wrapper.get("clip_grad") or {})
-        kind = self._clip.pop("type", "norm")
-        if kind not in _CLIPPERS:
-            raise ConfigError(Mistake(f"There is no clipping by {kind!r}.{suggest(kind, _CLIPPERS)}", "clip_grad.type"))
-        self._clipper = _CLIPPERS[kind]
+        with at_key("clip_grad"):
+            self._clipper, self._clip = clipping(optim_wrapper.get("clip_grad") or {})
         with at_key("optimizer"):
             self._optimizer["type"] = OPTIMIZERS.resolve(self._optimizer.get("type"))
         self._constructor = OPTIM_WRAPPER_CONSTRUCTORS.resolve(

@@ -10,6 +10,7 @@ from lightning.pytorch import LightningModule
 from lightning.pytorch.utilities.exceptions import MisconfigurationException
 
 from mmtrain.config import Config, check_config, import_custom, translate
+from mmtrain.config.keys import natural_command
 from mmtrain.console import logger
 from mmtrain.engine import ranks
 from mmtrain.engine.build import build_engine, scope_of
@@ -114,9 +115,9 @@ class Runner:
 
     def check(self) -> None:
         """Raise a `ConfigError` with every mistake that can be found without training. Nothing is written."""
-        trains = any(self.cfg.get(key) for key in ("train_cfg", "optim_wrapper", "train_dataloader"))
-        with self._command("train" if trains else "test") as (cfg, _):
-            if not trains:
+        command = natural_command(self.cfg)
+        with self._command(command) as (cfg, _):
+            if command == "test":
                 self._for_test(cfg, cfg.get("load_from"), choose_seed(cfg))
                 return
             failure = TrainingSetup(cfg, self.trainer, choose_seed(cfg), self.federation_class).failure

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from mmtrain.config import Config, check_config, resume_mistakes, translate
+from mmtrain.config.keys import natural_command
 from mmtrain.config.tree import children, differences, lookup, walk
 from mmtrain.console import logger
 from mmtrain.engine.run_folder import RunFolder
@@ -28,7 +29,7 @@ def inspect(config: str, runs: list[dict[str, Any]]) -> dict[str, Any]:
     for run in runs:
         cfg = Config.fromfile(config, run["overrides"])
         plain = translate(cfg).to_plain()
-        command = "train" if any(map(plain.get, ("train_cfg", "optim_wrapper", "train_dataloader"))) else "test"
+        command = natural_command(plain)
         state, changed = _state(plain, Path(run["work_dir"]))
         if state != "finished" and not tried:
             _try_a_batch(cfg)

@@ -9,11 +9,11 @@ from mmengine import registry as theirs
 from mmengine.registry import DefaultScope
 
 from mmtrain.config.check.components import Components
-from mmtrain.config.check.values import call_mistakes, under
+from mmtrain.config.check.values import call_mistakes, raised, under
 from mmtrain.config.openmmlab_hooks import type_name
 from mmtrain.config.tree import entries
 from mmtrain.discovery import scope_types
-from mmtrain.engine.build import DEFAULT_HOOKS, PRIORITIES
+from mmtrain.engine.build import DEFAULT_HOOKS, priority_number
 from mmtrain.errors import ConfigError, Mistake, nearest, suggest
 from mmtrain.registry import HOOKS, LOGGERS
 
@@ -75,9 +75,8 @@ def _one_hook(hook: Any) -> list[Mistake]:
     if _is_mmengine_hook(hook):
         return [Mistake(f"{type_name(hook).rpartition(':')[2]} {_PORTING}", "type")]
     mistakes = Components().check({name: value for name, value in hook.items() if name != "priority"}, HOOKS)
-    priority = hook.get("priority")
-    if isinstance(priority, str) and priority.upper() not in PRIORITIES:
-        mistakes.append(Mistake(f"There is no priority {priority!r}.{suggest(priority, PRIORITIES)}", "priority"))
+    if hook.get("priority") is not None:
+        mistakes += raised(lambda: priority_number(hook["priority"]))
     return mistakes
 
 

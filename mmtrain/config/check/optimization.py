@@ -3,15 +3,14 @@
 from collections.abc import Iterator
 from typing import Any
 
-from torch import nn
-
 from mmtrain.arguments import arguments_of
 from mmtrain.config.check.components import Components, resolved
 from mmtrain.config.check.search import mentions
 from mmtrain.config.check.values import call_mistakes, raised, under, unknown_settings
 from mmtrain.config.tree import entries
+from mmtrain.engine.optimizer import clipping
 from mmtrain.engine.schedule import Schedule
-from mmtrain.errors import ConfigError, Mistake, nearest, suggest
+from mmtrain.errors import ConfigError, Mistake, nearest
 from mmtrain.registry import OPTIM_WRAPPER_CONSTRUCTORS, OPTIMIZERS, PARAM_SCHEDULERS
 
 _WRAPPER = ("optimizer", "clip_grad", "accumulative_counts", "paramwise_cfg", "constructor")
@@ -19,7 +18,6 @@ _PARAMWISE = (
     *("custom_keys", "bias_lr_mult", "bias_decay_mult", "norm_decay_mult", "dwconv_decay_mult"),
     *("flat_decay_mult", "dcn_offset_lr_mult", "bypass_duplicate"),
 )
-_CLIPPERS: dict[str, Any] = {"norm": nn.utils.clip_grad_norm_, "value": nn.utils.clip_grad_value_}
 
 
 def train_cfg_mistakes(train_cfg: dict[str, Any], federated: bool) -> list[Mistake]:
@@ -52,7 +50,7 @@ def optim_wrapper_mistakes(wrapper: dict[str, Any], has_hooks: bool) -> Iterator
             yield Mistake(f"Expected a dict, such as dict({example}), but got {wrapper[name]!r}.", name)
             return
     if wrapper.get("clip_grad"):
-        yield from under("clip_grad", _clip_mistakes(dict(wrapper["clip_grad"])))
+        yield from under("clip_grad", _clip_mistakes(wrapper["clip_grad"]))
     try:
         constructor = OPTIM_WRAPPER_CONSTRUCTORS.resolve(wrapper.get("constructor", "DefaultOptimWrapperConstructor"))
     except ConfigError as error:
@@ -76,10 +74,7 @@ def scheduler_mistakes(schedulers: Any, federated: bool) -> Iterator[Mistake]:
 
 
 def _clip_mistakes(clip: dict[str, Any]) -> list[Mistake]:
-    kind = str(clip.pop("type", "norm"))
-    if kind not in _CLIPPERS:
-        return [Mistake(f"There is no clipping by {kind!r}.{suggest(kind, _CLIPPERS)}", "type")]
-    return call_mistakes(_CLIPPERS[kind], clip, supplied=["parameters"], title="clip_grad")
+    return raised(lambda: clipping(clip)) or call_mistakes(*clipping(clip), ["parameters"], title="clip_grad")
 
 
 def _paramwise_mistakes(
