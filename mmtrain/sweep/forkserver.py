@@ -59,7 +59,7 @@ def serve(reports: int) -> dict[str, Any]:
                     return job
                 running[pid] = job["id"]
         _stop(running, reports)
-        os.killpg(0, signal.SIGKILL)
+        os.killpg(os.getpid(), signal.SIGKILL)  # by its id, so never a group that another process leads
     raise SystemExit
 
 
