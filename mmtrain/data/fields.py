@@ -13,6 +13,7 @@ All of it is optional:
 from collections.abc import Callable, Sequence
 from typing import Any
 
+import numpy as np
 import torch
 from torch.utils.data import ConcatDataset, Dataset, Subset, TensorDataset
 
@@ -44,16 +45,24 @@ def is_deterministic(dataset: Any) -> bool:
 
 def per_sample(dataset: Any, field: str | Callable[[Any], Sequence[Any] | None]) -> list[Any] | None:
     """One value per sample, or None. `field` names an attribute, or reads the innermost data set."""
-    if isinstance(dataset, Subset):
-        values = per_sample(dataset.dataset, field)
-        return None if values is None else [values[index] for index in dataset.indices]
+    # Only a subset's own rows are read, or each of a thousand clients would list the whole data set.
+    rows: list[int] | None = None
+    while isinstance(dataset, Subset):
+        rows = [int(row) for row in (dataset.indices if rows is None else map(dataset.indices.__getitem__, rows))]
+        dataset = dataset.dataset
+    found: Any
     if isinstance(dataset, ConcatDataset):
         parts = [per_sample(part, field) for part in dataset.datasets]
-        return None if any(part is None for part in parts) else [v for part in parts for v in part or ()]
-    found: Any = getattr(dataset, field, None) if isinstance(field, str) else field(dataset)
+        found = None if any(part is None for part in parts) else [v for part in parts for v in part or ()]
+    else:
+        found = getattr(dataset, field, None) if isinstance(field, str) else field(dataset)
     if found is None:
         return None
-    return found.tolist() if hasattr(found, "tolist") else list(found)
+    if isinstance(found, np.ndarray | torch.Tensor):
+        return (found if rows is None else found[rows]).tolist()
+    if not isinstance(found, Sequence):  # such as a pandas Series, whose index need not be its order
+        found = found.tolist() if hasattr(found, "tolist") else list(found)
+    return list(found) if rows is None else [found[row] for row in rows]
 
 
 def targets_of(dataset: Any) -> torch.Tensor:

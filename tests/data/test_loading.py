@@ -1,5 +1,6 @@
 import random
 from collections import Counter, namedtuple
+from collections.abc import Sequence
 
 import numpy as np
 import pytest
@@ -130,6 +131,34 @@ def test_targets_are_found_through_subsets_and_concatenations_without_loading():
     assert not ToyData.loaded
     assert torch.equal(targets.float(), torch.stack([target for _, target in dataset]))
     assert per_sample(dataset, "sample_keys") is None
+
+
+@given(st.data(), st.sampled_from([list, tuple, np.array, torch.tensor]))
+def test_the_targets_of_nested_subsets_are_those_of_their_items(data, container):
+    dataset = TensorDataset(torch.arange(10, 22))
+    dataset.targets = container(list(range(10, 22)))
+    for _ in range(3):
+        indices = data.draw(st.lists(st.integers(-len(dataset), len(dataset) - 1), min_size=1, max_size=8))
+        dataset = Subset(dataset, container(indices))
+    assert per_sample(dataset, "targets") == [int(dataset[index][0]) for index in range(len(dataset))]
+    assert per_sample(Subset(dataset, []), "targets") == []
+
+
+def test_a_subset_reads_only_its_own_rows():
+    read = []
+
+    class Keys(Sequence):
+        def __len__(self):
+            return 1000
+
+        def __getitem__(self, row):
+            read.append(row)
+            return f"key {range(1000)[row]}"
+
+    whole = TensorDataset(torch.ones(1000))
+    whole.sample_keys = Keys()
+    assert per_sample(Subset(Subset(whole, range(500, 1000)), [7, 2]), "sample_keys") == ["key 507", "key 502"]
+    assert read == [507, 502]
 
 
 def test_a_subclass_that_adds_augmentation_is_not_taken_for_deterministic():

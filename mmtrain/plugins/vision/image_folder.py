@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Callable, Sequence
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -66,7 +67,7 @@ class ImageFolder(ImageFiles):
         super().__init__(scan.paths, pipeline, scan.targets)
         self.classes = scan.classes
 
-    @property
+    @cached_property
     def sample_keys(self) -> list[str]:
         return [os.path.abspath(path) for path in self.paths]  # noqa: PTH100 - resolving reads the disk
 
