@@ -30,11 +30,6 @@ class RunFolder:
         self._metrics = self.path / "metrics.jsonl"
 
     @classmethod
-    def of(cls, trainer: Any) -> "RunFolder":
-        """The folder of the run that a hook is part of."""
-        return trainer.run
-
-    @classmethod
     def create(cls, work_dir: Path) -> "RunFolder":
         """A new folder, which no run started in the same second can also get."""
         stamp = time.strftime("%Y%m%d_%H%M%S")

@@ -29,7 +29,7 @@ class StopRequest:
     def listening(self) -> Iterator[None]:
         """Inside the block a signal is only noted, until `stop_deferring`. A second Ctrl-C raises at once."""
         self.deferring = True
-        with _handling(STOP_SIGNALS, self._handle):
+        with handling(STOP_SIGNALS, self._handle):
             if _HAS_MASKS:
                 signal.pthread_sigmask(signal.SIG_UNBLOCK, STOP_SIGNALS)
             yield
@@ -57,12 +57,13 @@ def exiting_on_sigterm() -> Iterator[None]:
             os._exit(128 + signum)
         raise Interrupted(signum)
 
-    with _handling({signal.SIGTERM}, handle):
+    with handling({signal.SIGTERM}, handle):
         yield
 
 
 @contextmanager
-def _handling(signums: Iterable[int], handler: Callable[[int, FrameType | None], None]) -> Iterator[None]:
+def handling(signums: Iterable[int], handler: Callable[[int, FrameType | None], None]) -> Iterator[None]:
+    """Send these signals to `handler` inside the block. Only the main thread can, so others change nothing."""
     on_main_thread = threading.current_thread() is threading.main_thread()
     previous = {signum: signal.signal(signum, handler) for signum in signums if on_main_thread}
     try:

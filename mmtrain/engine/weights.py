@@ -22,9 +22,8 @@ def read_weights(source: str | Path) -> dict[str, Any]:
     """The content of a checkpoint of ours, of Lightning's or of mmengine's, or of a plain state dict."""
     path = Path(source).expanduser()
     if (address := urlparse(str(source))).scheme in ("http", "https"):
-        path = cache_root() / "weights" / f"{derive_seed(str(source)):x}-{Path(address.path).name}"
-        if not path.exists():
-            download(str(source), path)
+        name = f"{derive_seed(str(source)):x}-{Path(address.path).name}"
+        path = download(str(source), cache_root() / "weights" / name)
     try:
         content = read_tensors(path)
     except UnsafeCheckpoint:

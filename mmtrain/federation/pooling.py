@@ -30,6 +30,14 @@ class Report:
     sums: dict[str, Tensor]
 
 
+def added(parts: Iterable[Mapping[str, Any]]) -> dict[str, Any]:
+    """The clients' named sums, added in their order."""
+    total: dict[str, Any] = {}
+    for sums in parts:
+        total |= {name: total.get(name, 0) + value for name, value in sums.items()}
+    return total
+
+
 def sums_of(evaluator: Evaluator) -> dict[str, Tensor]:
     """The sums of the metrics that can be computed from sums. No value of a single row is among them."""
     return {
@@ -43,8 +51,9 @@ def pooled_scores(evaluator: Evaluator, reports: Sequence[Report]) -> dict[str, 
     """Scores as on the pooled rows where sums allow it. The others, such as ROC AUC, are means by size."""
     names = dict.fromkeys(name for report in reports for name in report.scores)
     scores = {name: _weighted_mean(name, reports) for name in names}
+    total = added(report.sums for report in reports)
     for index, metric in enumerate(evaluator.metrics):
-        sums = _added(f"{index}.", (report.sums for report in reports))
+        sums = {key.removeprefix(f"{index}."): value for key, value in total.items() if key.startswith(f"{index}.")}
         if type(metric) in _FROM_SUMS and sums:
             scores[metric.name] = float(_FROM_SUMS[type(metric)](sums).nanmean())
         elif sums:
@@ -66,15 +75,6 @@ def _metric_sums(metric: Any) -> Mapping[str, Any]:
     if isinstance(metric, Metric) and all(how is dim_zero_sum for how in metric._reductions.values()):
         return metric.metric_state
     return {}
-
-
-def _added(prefix: str, parts: Iterable[Mapping[str, Tensor]]) -> dict[str, Tensor]:
-    total: dict[str, Any] = {}
-    for sums in parts:
-        for key, value in sums.items():
-            if key.startswith(prefix):
-                total[key.removeprefix(prefix)] = total.get(key.removeprefix(prefix), 0) + value
-    return total
 
 
 def _spread(sums: Mapping[str, Tensor]) -> Tensor:

@@ -1,13 +1,13 @@
 """The clients' data sets, from a partition of one training set or from a list of their own."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 from torch.utils.data import IterableDataset, Subset
 
+from mmtrain.data.datasets import build_dataset
 from mmtrain.data.fields import attribute
 from mmtrain.errors import ConfigError, at_key
-from mmtrain.registry import DATASETS
 
 
 def partitioned_clients(partition: Any, dataset: Any) -> tuple[list[Any], list[str]]:
@@ -27,7 +27,7 @@ def listed_clients(clients: Sequence[Any]) -> tuple[list[Any], list[str]]:
     datasets: list[Any] = []
     for index, client in enumerate(clients):
         with at_key(str(index)):
-            dataset = DATASETS.build(client) if isinstance(client, Mapping) else client
+            dataset = build_dataset(client)
             _require_indexed(dataset)
             if len(dataset) == 0:
                 raise ConfigError("This client has no samples.")

@@ -8,13 +8,12 @@ from lightning.pytorch import Callback, Trainer
 
 from mmtrain.console import logger
 from mmtrain.engine import ranks
-from mmtrain.engine.run_folder import RunFolder
 from mmtrain.errors import ConfigError, Mistake, at_key
 from mmtrain.federation.client import FIRST_LOSS_SCALE, LocalSettings, Round, Update, train_client
 from mmtrain.federation.holdout import hold_out, score_client
 from mmtrain.federation.ledger import Ledger
 from mmtrain.federation.picture import draw_partition
-from mmtrain.federation.pooling import Report
+from mmtrain.federation.pooling import Report, added
 from mmtrain.federation.roster import listed_clients, partitioned_clients
 from mmtrain.federation.weights import copy_weights, load_weights, trainable_names
 from mmtrain.limits import require_number
@@ -97,10 +96,7 @@ class Federation(Callback):
             require_number("clients_per_round", self.clients_per_round, at_most=count)
         if self.only_client is not None:
             require_number("only_client", self.only_client, whole=True, at_least=0, below=count)
-        total: dict[str, Any] = {}
-        for statistics in self.client_statistics(module, self.members):
-            total |= {name: total.get(name, 0) + value for name, value in statistics.items()}
-        module.use_statistics(total)
+        module.use_statistics(added(self.client_statistics(module, self.members)))
 
     @property
     def members(self) -> list[int]:
@@ -145,11 +141,11 @@ class Federation(Callback):
 
     def run_round(self, module: "BaseTrainer") -> dict[str, float]:
         """Train one round. Returns the clients' losses, weighted by their sizes."""
-        trainer = module.trainer
+        trainer: Any = module.trainer
         rates = [_rates(group) for group in trainer.optimizers[0].param_groups]
         round = Round(trainer.current_epoch, copy_weights(module), rates, trainer.precision, self.loss_scale)
         updates = self.train_clients(module, self.choose_clients(round.index), round)
-        ledger = Ledger(round, self.names, RunFolder.of(trainer))
+        ledger = Ledger(round, self.names, trainer.run)
         load_weights(module, self.aggregator(round.weights, ledger.screen(updates), trainable_names(module)))
         # A scale that started afresh each round would spend each client's first steps on overflows.
         self.loss_scale = min(update.loss_scale for update in ledger.accepted)

@@ -1,15 +1,16 @@
 """Any labelled image data set, with attack targets and sample ids."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from itertools import islice
 from typing import Any
 
 import torch
 from torch import Tensor
-from torch.utils.data import Dataset
+from torch.utils.data import Dataset, Subset
 
 from mmtrain.console import logger, progress
 from mmtrain.data.collate import stack_collate
+from mmtrain.data.datasets import build_dataset
 from mmtrain.data.fields import attribute, is_deterministic, per_sample, targets_of
 from mmtrain.errors import ConfigError, Mistake, at_key
 from mmtrain.limits import require_count
@@ -48,7 +49,7 @@ class AttackDataset(Dataset):
             raise ConfigError(Mistake(f"Give one seed, or a list of different ones, not {seed}.", "seed"))
         max_samples = None if max_samples is None else require_count("max_samples", max_samples)
         with at_key("dataset"):
-            self.dataset: Any = DATASETS.build(dataset) if isinstance(dataset, Mapping) else dataset
+            self.dataset = build_dataset(dataset)
         self.k, self.seed = require_count("k", k), seed
         self.classes = attribute(self.dataset, "classes")
         self.deterministic = is_deterministic(self.dataset)
@@ -85,8 +86,7 @@ class AttackDataset(Dataset):
     @property
     def targets(self) -> list[Any] | None:
         """The true labels, for splits and partitions."""
-        labels = per_sample(self.dataset, "targets")
-        return labels and [labels[sample_id] for sample_id in self.ids]
+        return per_sample(Subset(self.dataset, self.ids), "targets")
 
     def _read(self, sample_id: int) -> tuple[Tensor, int]:
         image, label, *_ = self.dataset[sample_id]

@@ -1,10 +1,9 @@
 """A whole run on real Flower processes, on this machine."""
 
-import signal
 import sys
 import time
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
@@ -13,7 +12,7 @@ import psutil
 
 from mmtrain.config import Config
 from mmtrain.console import logger
-from mmtrain.engine.signals import STOP_SIGNALS, Interrupted
+from mmtrain.engine.signals import STOP_SIGNALS, Interrupted, handling
 from mmtrain.errors import RunError, UserError
 from mmtrain.files import tail
 from mmtrain.plugins.flower import relay
@@ -31,7 +30,10 @@ def run_locally(cfg: Config, sites: int, options: dict[str, Any]) -> int:
         logs.mkdir(parents=True, exist_ok=True)
     except OSError as error:
         raise UserError(f"{logs} cannot be made ({error}). Give another --work-dir.") from error
-    with _noting_signals() as signals, TemporaryDirectory(prefix="mmtrain-flower-") as folder:
+    signals: list[int] = []
+    # The handler never raises, so that no number of Ctrl-Cs can cut the tidying short.
+    noting = handling(STOP_SIGNALS, lambda signum, _: signals.append(signum))
+    with noting, TemporaryDirectory(prefix="mmtrain-flower-") as folder:
         home = Path(folder)
         write_app(cfg, home / "app", sites, options)
         reader = relay.Reader(home / "relay.jsonl")
@@ -98,15 +100,3 @@ def _await(what: str, ready: Callable[[], bool], signals: list[int]) -> None:
         if time.monotonic() > deadline:
             raise RunError(f"{what} did not start within {_START_SECONDS} s.")
         time.sleep(0.5)
-
-
-@contextmanager
-def _noting_signals() -> Iterator[list[int]]:
-    """The handlers never raise, so that no number of Ctrl-Cs can cut the tidying short."""
-    signals: list[int] = []
-    previous = {each: signal.signal(each, lambda signum, _: signals.append(signum)) for each in STOP_SIGNALS}
-    try:
-        yield signals
-    finally:
-        for each, handler in previous.items():
-            signal.signal(each, handler or signal.SIG_DFL)

@@ -15,7 +15,7 @@ from mmtrain.engine.signals import Interrupted
 from mmtrain.errors import RunError, UserError
 from mmtrain.federation import Federation, Round, Update
 from mmtrain.federation.picture import draw_partition
-from mmtrain.federation.pooling import Report
+from mmtrain.federation.pooling import Report, added
 from mmtrain.federation.weights import Weights, copy_weights
 from mmtrain.plugins.flower.letters import TRAIN, VALIDATE, Letter, shapes_of
 from mmtrain.plugins.flower.post import Post, Request
@@ -59,9 +59,7 @@ class RemoteFederation(Federation):
             logger.warning(f"{problem} The run starts with the others, and their target statistics.")
         module.data_info = dict(sites[0].greeting.values["data_info"])
         self._sizes = {site.client: site.greeting.values["size"] for site in sites}
-        for site in sites:
-            sums = site.greeting.tensors["statistics"]
-            self.statistics = {name: self.statistics.get(name, 0) + value for name, value in sums.items()}
+        self.statistics = added(site.greeting.tensors["statistics"] for site in sites)
         yield self.statistics
 
     def train_clients(self, module: BaseTrainer, clients: list[int], round: Round) -> Iterator[Update]:
