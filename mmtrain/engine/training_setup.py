@@ -167,6 +167,8 @@ class TrainingSetup(Setup):
             val_loader = self.train_loader  # the clients' held-out rows are like their others
         rehearsal = Rehearsal(self.module, self.trainer, self.data.datamodule)
         rehearsal.run(self.train_loader, val_loader, self.evaluation.evaluators["val"])
+        if self.holdout and val_loader is None:
+            rehearsal.val_names = self.federation.score_names
         if self.holdout and self.holdout.prefix and rehearsal.val_names:
             rehearsal.val_names += [self.holdout.prefix + name for name in rehearsal.val_names]
         return rehearsal

@@ -81,6 +81,7 @@ class Federation(Callback):
         self.loss_scale = FIRST_LOSS_SCALE
         self.datasets: list[Any] = []
         self.names: list[str] = []
+        self.score_names: list[str] | None = None  # as told by clients whose data is not here
 
     def bind(
         self, module: "BaseTrainer", loader_settings: Mapping[str, Any], dataset: Any, optim: "OptimSettings", seed: int

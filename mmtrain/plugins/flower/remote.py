@@ -59,6 +59,7 @@ class RemoteFederation(Federation):
             logger.warning(f"{problem} The run starts with the others, and their target statistics.")
         module.data_info = dict(sites[0].greeting.values["data_info"])
         self._sizes = {site.client: site.greeting.values["size"] for site in sites}
+        self.score_names = sorted({name for site in sites for name in site.greeting.values["score_names"]}) or None
         self.statistics = added(site.greeting.tensors["statistics"] for site in sites)
         yield self.statistics
 

@@ -64,7 +64,8 @@ class Client:
         rehearsal.run(loader, loader if self.held_out else None, self.evaluator)
         if rehearsal.mistakes:
             raise ConfigError(*rehearsal.mistakes)
-        return Letter({"size": len(self.dataset), "shapes": shapes}, {"statistics": statistics})
+        sent = {"size": len(self.dataset), "shapes": shapes, "score_names": rehearsal.val_names or []}
+        return Letter(sent, {"statistics": statistics})
 
     def train(self) -> Letter:
         values, weights = self.letter.values, self._take_model()

@@ -202,6 +202,16 @@ def test_a_wrong_run_config_is_refused(labs, option, message):
         run_app(labs_config(labs), **option)
 
 
+def test_a_score_that_no_site_gives_is_refused_before_the_first_round(labs):
+    def meddle(grid, node, kind, round):
+        assert kind == "query"
+
+    config = labs_config(labs, holdout=0.3, default_hooks=dict(checkpoint=dict(save_best="rsme", rule="less")))
+    with pytest.raises(ConfigError, match=r"save_best: No metric gives 'rsme'\. Did you mean 'rmse'"):
+        run_app(config, meddle=meddle)
+    assert RunFolder.latest(labs / "flower") is None
+
+
 def test_a_missing_file_of_the_servers_own_is_reported_before_any_site_is_asked(labs):
     absent = dict(dataset=dict(type="MoleculeDataset", path="absent.csv", target_columns="y"))
     with pytest.raises(ConfigError, match=r"val_dataloader\.dataset\.path"):

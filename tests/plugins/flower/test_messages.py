@@ -28,7 +28,7 @@ def test_only_weights_counts_sums_and_metrics_leave_a_site(labs):
     errors = ["count", "squared_error", "absolute_error"]
     sums = [f"0.{name}" for name in errors] + [f"1.{name}" for name in (*errors, "target", "squared_target")]
     allowed = {
-        "query": ({"shapes"}, {"statistics": dict.fromkeys(["count", "sum", "squares"], (1,))}),
+        "query": ({"shapes", "score_names"}, {"statistics": dict.fromkeys(["count", "sum", "squares"], (1,))}),
         "train": ({"losses", "loss_scale"}, {"weights": weights}),
         "evaluate": ({"scores"}, {"sums": dict.fromkeys(sums, (1,))}),
     }
@@ -43,6 +43,7 @@ def test_only_weights_counts_sums_and_metrics_leave_a_site(labs):
         values = json.loads(content["values"]["json"])
         assert set(values) == {"client", "name", "data_info", "size", *fields}
         assert values["data_info"] == {"target_names": ["y"]}
+        assert values.get("score_names") in (None, ["rmse", "r2", "spearman_corr_coef"])
         for scores in (values.get("losses", {}), values.get("scores", {})):
             assert numbers_in(scores) == len(scores) <= 3
         wire = message_to_proto(reply).SerializeToString()
