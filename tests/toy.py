@@ -13,6 +13,7 @@ from torch import nn
 from mmtrain import Config, Runner
 from mmtrain.engine.run_folder import RunFolder
 from mmtrain.registry import DATASETS, HOOKS, MODELS
+from tests.device import ACCELERATOR
 
 
 @DATASETS.register_module()
@@ -80,7 +81,7 @@ def toy_config(work_dir, **changes):
         "optim_wrapper": dict(optimizer=dict(type="SGD", lr=0.05, momentum=0.9)),
         "train_cfg": dict(max_epochs=3),
         "randomness": dict(seed=0),
-        "lightning": dict(accelerator=os.environ.get("MMTRAIN_TEST_ACCELERATOR", "cpu")),
+        "lightning": dict(accelerator=ACCELERATOR),
         "work_dir": str(work_dir),
         **changes,
     }

@@ -1,6 +1,5 @@
 """A small federated run with everything that draws random numbers."""
 
-import os
 import signal
 
 import torch
@@ -10,8 +9,7 @@ from torch import nn
 from mmtrain import Config, Runner
 from mmtrain.engine.run_folder import RunFolder
 from mmtrain.registry import DATASETS, HOOKS, MODELS
-
-ACCELERATOR = os.environ.get("MMTRAIN_TEST_ACCELERATOR", "cpu")
+from tests.device import ACCELERATOR
 
 
 @DATASETS.register_module()

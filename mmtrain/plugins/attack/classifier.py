@@ -11,6 +11,7 @@ from torch import Tensor, nn
 from mmtrain.engine.stored import load_trainer
 from mmtrain.errors import ConfigError, Mistake, at_key, suggest
 from mmtrain.plugins.attack.outputs import AttackOutputs, round_to_uint8
+from mmtrain.plugins.attack.precision import full_precision
 from mmtrain.registry import MODELS
 
 Classifier = Mapping[str, Any] | nn.Module
@@ -62,8 +63,8 @@ class FrozenClassifier(nn.Module):
         return self._apply_head(self.head, inputs[self.head])
 
     def exact(self, images: Tensor) -> AttackOutputs:
-        """With no gradient and no mixed precision, so that a success does not rest on rounding errors."""
-        with torch.no_grad(), torch.autocast(images.device.type, enabled=False):
+        """With no gradient, and in true float32 on any device."""
+        with full_precision(images.device):
             return self(images)
 
     def judge(self, images: Tensor, perturbations: Tensor) -> AttackOutputs:
@@ -79,7 +80,7 @@ class FrozenClassifier(nn.Module):
         """Set `num_classes` and `head`. The order of a model's layers does not say which runs last."""
         if self.num_classes:
             return
-        with torch.no_grad(), torch.autocast(images.device.type, enabled=False):
+        with full_precision(images.device):
             logits, inputs = self._run(images[:1], self.candidates)
             if not isinstance(logits, Tensor) or logits.ndim != 2:
                 found = tuple(logits.shape) if isinstance(logits, Tensor) else type(logits).__name__

@@ -13,6 +13,7 @@ from mmtrain.plugins.attack.checks import check_images, check_targets
 from mmtrain.plugins.attack.classifier import Classifier, FrozenClassifier
 from mmtrain.plugins.attack.losses import QuadraticLoss
 from mmtrain.plugins.attack.outputs import AttackOutputs, round_to_uint8, succeeds
+from mmtrain.plugins.attack.precision import may_round
 from mmtrain.registry import LOSSES, MODELS
 from mmtrain.rng import derive_seed
 
@@ -118,7 +119,7 @@ class QuadAttack(nn.Module):
 
             success = succeeds(outputs.logits, targets, SAFE_GAP)
             improved = success & (norms < smallest)
-            if torch.is_autocast_enabled(images.device.type) and improved.any():
+            if may_round(images.device) and improved.any():
                 rows = improved.nonzero()[:, 0]
                 improved[rows] = succeeds(self.classifier.exact(tried[rows]).logits, targets[rows], SAFE_GAP)
             smallest = norms.where(improved, smallest)

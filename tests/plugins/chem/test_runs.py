@@ -1,5 +1,4 @@
 import csv
-import os
 
 import pytest
 
@@ -8,6 +7,7 @@ from mmtrain.cli import main
 from mmtrain.config import check_config
 from mmtrain.engine.run_folder import RunFolder
 from mmtrain.plugins.chem.moleculenet import SETS
+from tests.device import ACCELERATOR
 from tests.plugins.chem.helpers import series, write_assay
 
 CONFIG = """
@@ -23,8 +23,7 @@ lightning = dict(accelerator={accelerator!r})
 
 def train(folder, *options, task="regression", targets=("y",), epochs=1):
     """Train on `folder / "assay.csv"`, and return the test scores."""
-    accelerator = os.environ.get("MMTRAIN_TEST_ACCELERATOR", "cpu")
-    fields = dict(task=task, targets=targets, outputs=len(targets), epochs=epochs, accelerator=accelerator)
+    fields = dict(task=task, targets=targets, outputs=len(targets), epochs=epochs, accelerator=ACCELERATOR)
     (folder / "run.py").write_text(CONFIG.format(path=str(folder / "assay.csv"), **fields))
     assert main(["train", str(folder / "run.py"), "--work-dir", str(folder), *options]) == 0
     return RunFolder.open(folder).summary()["test"]

@@ -1,15 +1,13 @@
 """Small folders, a small VAE and a small config for the generative plugin's tests."""
 
-import os
-
 import numpy as np
 import torch
 from PIL import Image
 
 from mmtrain.registry import MODELS
+from tests.device import ACCELERATOR
 from tests.plugins.vision.helpers import write_folder
 
-ACCELERATOR = os.environ.get("MMTRAIN_TEST_ACCELERATOR", "cpu")
 TINY_DIT = dict(type="DiT", num_classes=2, patch_size=4, width=16, depth=1, num_heads=2)
 
 

@@ -8,7 +8,7 @@ from torchmetrics.image import fid
 from mmtrain.engine.stored import load_trainer
 from mmtrain.errors import ConfigError
 from mmtrain.plugins.generative import FrechetDistance, frechet
-from tests.plugins.generative.helpers import ACCELERATOR
+from tests.device import ACCELERATOR
 from tests.plugins.vision.helpers import write_fashion
 from tests.toy import train
 

@@ -16,8 +16,8 @@ from mmtrain.cli import main
 from mmtrain.errors import ConfigError
 from mmtrain.plugins.generative import FrechetDistance, PixelFolder
 from mmtrain.plugins.generative.pixels import to_uint8
+from tests.device import ACCELERATOR
 from tests.plugins.generative.helpers import (
-    ACCELERATOR,
     TINY_DIT,
     MeanColour,
     generator_config,

@@ -1,0 +1,29 @@
+"""True float32, so that a success does not rest on rounding errors."""
+
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from typing import Any
+
+import torch
+
+
+def may_round(device: torch.device) -> bool:
+    """By default, an NVIDIA GPU rounds the inputs of a convolution to TF32, which has float16's digits."""
+    return device.type == "cuda" or torch.is_autocast_enabled(device.type)
+
+
+@contextmanager
+def full_precision(device: torch.device) -> Iterator[None]:
+    """With no gradient, no autocast and no TF32."""
+    with torch.no_grad(), torch.autocast(device.type, enabled=False), ExitStack() as undo:
+        for backend, name, off in _tf32_switches() if device.type == "cuda" else ():
+            undo.callback(setattr, backend, name, getattr(backend, name))
+            setattr(backend, name, off)
+        yield
+
+
+def _tf32_switches() -> list[tuple[Any, str, Any]]:
+    cudnn, matmul = torch.backends.cudnn, torch.backends.cuda.matmul
+    if hasattr(cudnn, "conv"):  # since torch 2.9, where reading the older switch can raise
+        return [(backend, "fp32_precision", "ieee") for backend in (cudnn.conv, matmul)]
+    return [(backend, "allow_tf32", False) for backend in (cudnn, matmul)]
