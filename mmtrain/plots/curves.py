@@ -17,7 +17,7 @@ _MOST_CLIENTS = 30
 def draw_curves(run: RunFolder) -> None:
     """Draw a panel for each recorded value. A run with no records gets no picture."""
     history = History(run)
-    names = panel_order(history.names("train"), history.names("val"))
+    names = panel_order(history.names("train"), history.distinct_names("val"))
     if not names:
         return
     chosen = history.step_with(run.summary().get("val") or {})

@@ -52,6 +52,14 @@ class History:
     def names(self, stage: str) -> list[str]:
         return [name for its_stage, name in self._points if its_stage == stage]
 
+    def distinct_names(self, stage: str) -> list[str]:
+        """Without those that repeat a value under a longer name, as `asr_best` does with one target seed."""
+        return [
+            name
+            for name in self.names(stage)
+            if self._points[stage, name] != self._points.get((stage, name.rpartition("_")[0]))
+        ]
+
     def curve(self, stage: str, name: str, by_epoch: bool = False) -> Curve | None:
         if (stage, name) not in self._points:
             return None

@@ -89,7 +89,8 @@ def _panels(histories: list[History], keys: Sequence[str]) -> list[tuple[str, st
     for key in keys:
         if key not in known:
             raise UserError(f"--keys: no run has recorded {key!r}.{suggest(key, set(known))}")
-    wanted = dict.fromkeys(keys or panel_order(names["train"], names["val"]))
+    scores = [name for history in histories for name in history.distinct_names("val")]
+    wanted = dict.fromkeys(keys or panel_order(names["train"], scores))
     panels = [(stage, name) for name in wanted for stage in names if name in names[stage]]
     return panels if keys else panels[:MOST_PANELS]
 

@@ -37,6 +37,12 @@ def test_many_scores_leave_room_for_the_loss_and_the_rate(tmp_path, figures):
     assert (len(names), names[0], names[-1]) == (12, "loss", "learning rate")
 
 
+def test_a_score_that_only_repeats_another_gets_no_panel(tmp_path, figures):
+    scores = [{"asr": n, "asr_best": n, "asr_uint8": 1, "l2": n} for n in (1, 2)]
+    draw_curves(write_run(tmp_path, [("val", n, n, own) for n, own in enumerate(scores, 1)]))
+    assert list(panels(figures[0])) == ["asr", "asr_uint8", "l2"]
+
+
 @pytest.mark.parametrize(("losses", "scale"), [((5, 1), "linear"), ((5, 0.01), "log"), ((5, 0), "linear")])
 def test_a_loss_that_falls_far_gets_a_log_scale(tmp_path, figures, losses, scale):
     draw_curves(write_run(tmp_path, [("train", 1, step, {"loss": loss}) for step, loss in enumerate(losses, 1)]))
