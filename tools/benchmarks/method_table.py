@@ -3,7 +3,6 @@
     python tools/benchmarks/method_table.py --jobs 2
 
 It runs sweeps, which go on where they were stopped, and compares each method with FedAvg seed by seed.
-So that two cores can do it, FreeSolv and BBBP get a third of their configs' steps, unless --full is given.
 """
 
 import argparse
@@ -40,15 +39,9 @@ ALONE, BEST_ALONE = "alone, mean of the 4 clients", "alone, best client on valid
 SEEDS, CLIENTS = (0, 1, 2), (0, 1, 2, 3)
 STUDENT_T = 4.303  # the two-sided 95% point for three pairs
 KINDS = {"pooled": ["pooled"], "federated": list(METHODS)[1:], "alone": ["alone"], "recommended": ["recommended"]}
-# 600 steps in place of 1,800, with as many validations.
-SHORTER = {
-    "pooled": ["train_cfg.max_iters=600", "train_cfg.val_interval=20"],
-    "federated": ["federation.local_steps=5"],
-    "alone": ["federation.local_steps=20"],
-}
 
 
-def sweep_commands(part: str, work_dir: Path, full: bool) -> Iterator[list[str]]:
+def sweep_commands(part: str, work_dir: Path) -> Iterator[list[str]]:
     """The sweeps of one of SETS, or of all OTHER_SETS."""
     names, seeds = ([part], SEEDS) if part in SETS else (list(OTHER_SETS), SEEDS[:1])
     for kind in ("pooled", "federated", "alone") if part in SETS else ("pooled", "recommended"):
@@ -56,7 +49,7 @@ def sweep_commands(part: str, work_dir: Path, full: bool) -> Iterator[list[str]]
         command += ["--work-dir", str(work_dir / part / kind), "--grid", f"randomness.seed={','.join(map(str, seeds))}"]
         if kind == "alone":
             command.append(f"federation.only_client={','.join(map(str, CLIENTS))}")
-        yield command if full or part in ("esol", "others") else [*command, "--cfg-options", *SHORTER[kind]]
+        yield command
 
 
 class Scores:
@@ -162,11 +155,10 @@ def main() -> int:
     parser.add_argument("--work-dir", type=Path, default=Path("work_dirs/method_table"))
     parts = [*SETS, "others"]
     parser.add_argument("--parts", nargs="*", choices=parts, default=parts, help="train only these, or none")
-    parser.add_argument("--full", action="store_true", help="shorten no config")
     args = parser.parse_args()
     worst = 0
     for part in args.parts:
-        for command in sweep_commands(part, args.work_dir, args.full):
+        for command in sweep_commands(part, args.work_dir):
             worst = max(worst, mmtrain([*command, "--jobs", args.jobs]))
             if worst > 1:
                 return worst
