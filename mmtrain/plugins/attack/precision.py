@@ -16,14 +16,16 @@ def may_round(device: torch.device) -> bool:
 def full_precision(device: torch.device) -> Iterator[None]:
     """With no gradient, no autocast and no TF32."""
     with torch.no_grad(), torch.autocast(device.type, enabled=False), ExitStack() as undo:
-        for backend, name, off in _tf32_switches() if device.type == "cuda" else ():
+        for backend, name, off in _switches(device):
             undo.callback(setattr, backend, name, getattr(backend, name))
             setattr(backend, name, off)
         yield
 
 
-def _tf32_switches() -> list[tuple[Any, str, Any]]:
-    cudnn, matmul = torch.backends.cudnn, torch.backends.cuda.matmul
-    if hasattr(cudnn, "conv"):  # since torch 2.9, where reading the older switch can raise
-        return [(backend, "fp32_precision", "ieee") for backend in (cudnn.conv, matmul)]
-    return [(backend, "allow_tf32", False) for backend in (cudnn, matmul)]
+def _switches(device: torch.device) -> list[tuple[Any, str, Any]]:
+    """Each setting that lets float32 be rounded, with the value that forbids it."""
+    cudnn, cublas, cpu = torch.backends.cudnn, torch.backends.cuda.matmul, torch.backends.mkldnn
+    if not hasattr(cudnn, "conv"):  # before torch 2.9; since then, reading allow_tf32 can raise
+        return [(backend, "allow_tf32", False) for backend in (cudnn, cublas) if device.type == "cuda"]
+    backends = (cudnn.conv, cublas) if device.type == "cuda" else (cpu.conv, cpu.matmul)  # type: ignore[attr-defined]
+    return [(backend, "fp32_precision", "ieee") for backend in backends]

@@ -26,8 +26,9 @@ def test_the_verdict_has_the_digits_of_float32(matmul_precision):
     assert (logits - expected).norm() < 1e-5 * expected.norm()
 
 
-def test_the_users_choice_of_tf32_comes_back_even_after_an_error(matmul_precision):
-    with pytest.raises(KeyError), full_precision(torch.device("cuda")):
+@pytest.mark.parametrize("device", ["cpu", "cuda"])
+def test_the_users_choice_of_tf32_comes_back_even_after_an_error(matmul_precision, device):
+    with pytest.raises(KeyError), full_precision(torch.device(device)):
         raise KeyError
     assert torch.backends.cudnn.allow_tf32
     assert torch.get_float32_matmul_precision() == matmul_precision
