@@ -1,4 +1,4 @@
 _base_ = "esol_fedavg.py"
 
-# The published weight of 1 makes the model underfit: see docs/flit.md.
-trainer = dict(type="FLITPlusTrainer", reweight=dict(vat_weight=0.01))
+# The published length of 2.5 makes the model underfit: see docs/flit.md.
+trainer = dict(type="FLITPlusTrainer", vat_eps=0.01)

@@ -2,7 +2,7 @@
 
     python tools/benchmarks/flit_esol.py targets --seeds 3 --jobs 2
     python tools/benchmarks/flit_esol.py recipes
-    python tools/benchmarks/flit_esol.py vat
+    python tools/benchmarks/flit_esol.py vat --seeds 3
 
 Each is a sweep, so the same command goes on where it was stopped.
 """
@@ -17,6 +17,7 @@ from mmtrain.sweep.sweep import Sweep
 
 SHORT = "fedavg train_cfg.max_epochs=15 federation.local_steps=20"
 PUBLISHED = f"{SHORT} trainer.type=FLITPlusTrainer"
+EMBEDDED = f"{PUBLISHED} trainer.vat_layer=embed"
 
 # Each row is one of ESOL's configs, and its overrides.
 STUDIES = {
@@ -40,8 +41,10 @@ STUDIES = {
         "λ = 0.01": f"{PUBLISHED} trainer.reweight.vat_difficulty=0.01",
         "ρ = 0.01": f"{PUBLISHED} trainer.reweight.vat_weight=0.01",
         "ε = 0.1": f"{PUBLISHED} trainer.vat_eps=0.1",
-        "embedded": f"{PUBLISHED} trainer.vat_layer=embed",
-        "embedded, ε = 0.01": f"{PUBLISHED} trainer.vat_layer=embed trainer.vat_eps=0.01",
+        "ε = 0.01": f"{PUBLISHED} trainer.vat_eps=0.01",
+        "embedded": EMBEDDED,
+        "embedded, ε = 0.01": f"{EMBEDDED} trainer.vat_eps=0.01",
+        "the same, ρ = 0.1": f"{EMBEDDED} trainer.vat_eps=0.01 trainer.reweight.vat_weight=0.1",
     },
 }
 
