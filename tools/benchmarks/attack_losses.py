@@ -1,10 +1,10 @@
 """The three attack losses at K = 1, 5, 10 and 20, with c tuned for each image by the same search.
 
     python tools/benchmarks/attack_losses.py --device cuda --jobs 12
-    python tools/benchmarks/attack_losses.py --photos 4 --seeds 0 --rounds 3 --bf16
+    python tools/benchmarks/attack_losses.py --seeds 0 --bf16 --jobs 2
 
 The classifier and photos are those of configs/attack/quadattack_resnet18.py. The defaults are the authors'
-largest budget, which takes hours on a CPU; the second line takes minutes.
+largest budget, with two target seeds. The second line takes under an hour on two cores that have bfloat16.
 """
 
 import argparse
