@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping
 from pathlib import Path
-from typing import Any, ClassVar
+from typing import TYPE_CHECKING, Any, ClassVar
 
 import torch
 from lightning.pytorch import Callback, LightningDataModule, LightningModule
@@ -11,6 +11,9 @@ from torch import Tensor, nn
 
 from mmtrain.data.collate import stack_collate
 from mmtrain.errors import ConfigError
+
+if TYPE_CHECKING:
+    from mmtrain.federation.batches import LocalSamples
 
 
 class BaseTrainer(LightningModule):
@@ -35,11 +38,13 @@ class BaseTrainer(LightningModule):
         data_info: What the data said about itself (`target_names`, `classes`). Checkpoints hold it.
         progress_note: Text for the progress bar.
         sample_ids: In a federation, the batch's indices in the client's data, if that data is not augmented.
+        local_samples: Beside `sample_ids`, all of the round's samples, and a way to load them ahead.
         rehearsal: True in the copy on which one batch is tried before a run. Slow work may be cut short.
     """
 
     default_collate: ClassVar[Callable[[list[Any]], Any]] = staticmethod(stack_collate)
     sample_ids: list[int] | None = None
+    local_samples: "LocalSamples | None" = None
 
     def __init__(self, model: nn.Module, overfit: bool = False) -> None:
         super().__init__()

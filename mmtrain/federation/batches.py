@@ -1,6 +1,7 @@
 """The batches of one client in one round."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass
 from itertools import count, islice
 from typing import Any
 
@@ -9,8 +10,21 @@ import torch
 from mmtrain.data.exact_loader import IndexedLoader
 from mmtrain.data.loader import build_loader
 from mmtrain.data.sampler import ShardSampler
-from mmtrain.errors import ConfigError
+from mmtrain.errors import ConfigError, UserError
 from mmtrain.rng import derive_seed
+
+
+@dataclass(frozen=True)
+class LocalSamples:
+    """The samples that a client trains on in this round, for a trainer that works ahead of its batches.
+
+    Attributes:
+        ids: Their indices in the client's data, each once, in order of first use.
+        load: Makes a batch of some of them, on the trainer's device.
+    """
+
+    ids: list[int]
+    load: Callable[[list[int]], Any]
 
 
 class ClientLoader(IndexedLoader):
@@ -29,6 +43,13 @@ class ClientLoader(IndexedLoader):
         passes = _passes(len(dataset), loader.batch_size, loader.drop_last, loader.sampler.shuffle, seed, epochs)
         self.batches = list(islice(passes, steps))
         super().__init__(loader, train=True)
+
+    def load(self, indices: list[int]) -> Any:
+        """One batch of these samples, outside the plan."""
+        batch = self._reader[self._seed("extra"), indices]
+        if isinstance(batch, UserError):
+            raise batch
+        return batch
 
     def _plan(self) -> list[list[int]]:
         return self.batches

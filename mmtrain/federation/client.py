@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import partial
+from itertools import chain
 from typing import TYPE_CHECKING, Any
 
 import torch
@@ -12,7 +13,7 @@ from torch import Tensor
 
 from mmtrain.data.fields import is_deterministic
 from mmtrain.engine.plain_loops import optimize_step
-from mmtrain.federation.batches import ClientLoader
+from mmtrain.federation.batches import ClientLoader, LocalSamples
 from mmtrain.federation.weights import Weights, copy_weights, extra_state_kept, load_weights
 from mmtrain.rng import derive_seed, seeded
 
@@ -86,7 +87,7 @@ def train_client(module: "BaseTrainer", dataset: Any, client: int, round: Round,
             losses = _take_steps(module, dataset, round, settings, seed, scaler)
             module.on_local_end()
         finally:
-            module.current_epoch = module.sample_ids = None
+            module.current_epoch = module.sample_ids = module.local_samples = None
             module.step_values.clear()
     loss_scale = round.loss_scale if scaler is None else scaler.get_scale()
     return Update(client, len(dataset), copy_weights(module), losses, loss_scale)
@@ -108,7 +109,11 @@ def _take_steps(
     clip = partial(settings.optim.clip, parameters)
     anchor = _flat(parameters).detach() if settings.proximal_mu else None
     loader = ClientLoader(dataset, settings.loader, seed, settings.steps, settings.epochs)
-    repeatable = is_deterministic(dataset)
+    if repeatable := is_deterministic(dataset):
+        module.local_samples = LocalSamples(
+            ids=list(dict.fromkeys(chain(*loader.batches))),
+            load=lambda ids: _prepared(module, loader.load(ids), round.precision),
+        )
     accumulate = settings.optim.accumulate
 
     logged = defaultdict(list)
@@ -131,14 +136,18 @@ def _take_steps(
 
 def run_batch(module: "BaseTrainer", step: Callable[[Any], Any], batch: Any, precision: str) -> Any:
     """`step(batch)`, after what Lightning does to one before a step."""
-    if precision.endswith("-true") and precision != "32-true":
-        batch = apply_to_collection(batch, Tensor, lambda x: x.to(module.dtype) if x.is_floating_point() else x)
-    batch = module.on_before_batch_transfer(batch, 0)
-    batch = module.on_after_batch_transfer(module.transfer_batch_to_device(batch, module.device, 0), 0)
+    batch = _prepared(module, batch, precision)
     # Inside Lightning's autocast, the cache of cast weights would outlive the weights.
     dtype = AUTOCAST.get(precision)
     with torch.autocast(module.device.type, dtype, enabled=dtype is not None, cache_enabled=False):
         return step(batch)
+
+
+def _prepared(module: "BaseTrainer", batch: Any, precision: str) -> Any:
+    if precision.endswith("-true") and precision != "32-true":
+        batch = apply_to_collection(batch, Tensor, lambda x: x.to(module.dtype) if x.is_floating_point() else x)
+    batch = module.on_before_batch_transfer(batch, 0)
+    return module.on_after_batch_transfer(module.transfer_batch_to_device(batch, module.device, 0), 0)
 
 
 def _flat(parameters: list[Tensor]) -> Tensor:

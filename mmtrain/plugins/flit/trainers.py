@@ -1,7 +1,6 @@
 """The trainers of the FLIT family. They differ only in the loss that weights their samples."""
 
 from collections.abc import Mapping
-from functools import partial
 from typing import Annotated, Any, ClassVar
 
 import torch
@@ -79,7 +78,7 @@ class FedFocalTrainer(SupervisedTrainer):
         if self.reweight.uses_global:
             # Outside `on_local_start` and `on_local_end`, the model as it stands is the global one.
             global_model = self.global_model or GlobalModel(self.model)
-            of_global = global_model.scores(partial(self._stacked_scores, inputs, targets), self.sample_ids)
+            of_global = global_model.scores(self._stacked_scores, batch, self.sample_ids, self.local_samples)
             scores |= {f"global_{name}": values for name, values in zip(scores, of_global.unbind(1), strict=True)}
         return {"loss": self.reweight(**scores, mask=mask)}
 
@@ -88,8 +87,8 @@ class FedFocalTrainer(SupervisedTrainer):
         losses, mask = self.sample_losses(model(inputs), targets)
         return {"loss": losses}, mask
 
-    def _stacked_scores(self, inputs: Any, targets: Tensor, model: nn.Module) -> Tensor:
-        return torch.stack(list(self._score(model, inputs, targets)[0].values()), dim=1)
+    def _stacked_scores(self, model: nn.Module, batch: Any) -> Tensor:
+        return torch.stack(list(self._score(model, *batch[:2])[0].values()), dim=1)
 
 
 @TRAINERS.register_module()

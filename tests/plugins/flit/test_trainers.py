@@ -121,17 +121,18 @@ def test_the_global_model_is_in_no_checkpoint_and_is_dropped_at_the_end():
     assert received() is None
 
 
-def test_the_global_model_scores_a_sample_once_unless_it_is_augmented():
-    module, data, passes = FLITTrainer(PlaneNet(), MSE), Plane(24), []
-    module.model.register_forward_hook(lambda model, *_: passes.append(model.training))
+@pytest.mark.parametrize(("size", "passes"), [(24, [8, 8, 8]), (29, [8, 8, 8, 5])], ids=["even", "with a rest"])
+def test_the_global_model_scores_a_sample_once_unless_it_is_augmented(size, passes):
+    module, data, scored = FLITTrainer(PlaneNet(), MSE), Plane(size), []
+    module.model.register_forward_hook(lambda model, _, out: None if model.training else scored.append(len(out)))
     round = Round(1, copy_weights(module), [{}])
     optim = OptimSettings(dict(optimizer=dict(type="SGD", lr=0.1)))
-    settings = LocalSettings(dict(batch_size=8), optim, seed=0, steps=12)
+    settings = LocalSettings(dict(batch_size=8, drop_last=True), optim, seed=0, steps=12)
     cached = train_client(module, data, 0, round, settings)
-    assert passes.count(False) == 3
+    assert scored == passes
     data.deterministic = False
     torch.testing.assert_close(train_client(module, data, 0, round, settings).weights, cached.weights)
-    assert passes.count(False) == 3 + 12
+    assert scored == passes + [8] * 12
 
 
 def test_validation_uses_the_plain_loss_and_leaves_the_running_mean_alone():
