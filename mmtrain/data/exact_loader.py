@@ -111,6 +111,10 @@ class IndexedLoader(ExactLoader):
         # Lightning skips the hooks of an empty evaluation, and the other ranks would wait for this one.
         return len(self.batches) if self.train else max(len(self.batches), 1)
 
+    def load(self, indices: list[int]) -> Any:
+        """One batch of these samples, outside the plan."""
+        return _or_raise(self._reader[self._seed("extra"), indices])
+
     def _read(self, skip: int) -> Iterator[Any]:
         self.batches = self._plan()
         self._jobs[:] = [(self._seed(number), batch) for number, batch in enumerate(self.batches)][skip:]
@@ -119,9 +123,7 @@ class IndexedLoader(ExactLoader):
         else:
             with signals.held_back():
                 loaded = iter(self._workers)
-        for batch in loaded:
-            if isinstance(batch, UserError):
-                raise batch
+        for batch in map(_or_raise, loaded):
             drop_spare_normal()  # as loading in this process does, so that workers change nothing
             yield batch
 
@@ -168,6 +170,12 @@ class _BatchReader:
                 return self.collate(read_many(indices) if read_many else [self.dataset[i] for i in indices])
         except UserError as error:
             return error  # raised in a worker, its message would be buried in a traceback
+
+
+def _or_raise(batch: Any) -> Any:
+    if isinstance(batch, UserError):
+        raise batch
+    return batch
 
 
 def _unchanged(batch: Any) -> Any:

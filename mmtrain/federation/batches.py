@@ -10,7 +10,7 @@ import torch
 from mmtrain.data.exact_loader import IndexedLoader
 from mmtrain.data.loader import build_loader
 from mmtrain.data.sampler import ShardSampler
-from mmtrain.errors import ConfigError, UserError
+from mmtrain.errors import ConfigError
 from mmtrain.rng import derive_seed
 
 
@@ -43,13 +43,6 @@ class ClientLoader(IndexedLoader):
         passes = _passes(len(dataset), loader.batch_size, loader.drop_last, loader.sampler.shuffle, seed, epochs)
         self.batches = list(islice(passes, steps))
         super().__init__(loader, train=True)
-
-    def load(self, indices: list[int]) -> Any:
-        """One batch of these samples, outside the plan."""
-        batch = self._reader[self._seed("extra"), indices]
-        if isinstance(batch, UserError):
-            raise batch
-        return batch
 
     def _plan(self) -> list[list[int]]:
         return self.batches
